@@ -80,10 +80,12 @@ class Page(Struct):
     """Customers or payments that Stripe says it does not have."""
     failed: Mapping[str, str] = {}
     """Customers or payments that could not be read, and why."""
+    only_proofs_follow: bool = False
+    """An empty page, after which no payment comes, and the windows are only asked who is unseen."""
 
 
 class PaymentSource(Protocol):
-    """Iterators run on the caller's thread; closing one early stops its requests."""
+    """Iterators run on the thread that reads them; closing one early stops its requests."""
 
     @property
     def requests(self) -> int:

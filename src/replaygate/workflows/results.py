@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ from replaygate.core.actions import Action, Decision
 from replaygate.core.findings import Verdict
 from replaygate.core.outcomes import Outcome
 from replaygate.report.model import Entry, Group, Summary
-from replaygate.workflows.scratch import AMONG, listed, pack, scratch_database
+from replaygate.workflows.scratch import AMONG, Inbox, batches, listed, pack, scratch_database
 
 _SCHEMA = """
 CREATE TABLE results (
@@ -19,6 +20,7 @@ CREATE TABLE results (
 );
 CREATE TABLE sent (number INTEGER PRIMARY KEY, claim, outcome);
 """
+_ENTRIES_HELD = 500
 _ENTRY = msgspec.msgpack.Decoder(Entry).decode
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
@@ -41,26 +43,17 @@ _RESULT = ", ".join(Result._fields)
 class Results:
     def __init__(self) -> None:
         self._database = scratch_database(_SCHEMA)
+        self._inbox = Inbox(self._database, "results", "number")
 
     def close(self) -> None:
         self._database.close()
 
     def put(self, judged: Iterable[tuple[Result, Entry]]) -> None:
-        rows = [
-            (
-                r.number,
-                e.action,
-                e.reason,
-                e.verdict.value,
-                e.amount,
-                e.currency,
-                e.error,
-                *r[1:],
-                pack(e),
-            )
-            for r, e in judged
-        ]
-        self._database.executemany(f"REPLACE INTO results VALUES ({', '.join('?' * 13)})", rows)
+        try:
+            for rows in batches(starmap(_row, judged), _ENTRIES_HELD):
+                self._inbox.add(rows)
+        finally:
+            self._inbox.file()
 
     def overrule_all(self, decision: Decision) -> None:
         query = "UPDATE results SET action = ?, reason = ?"
@@ -163,3 +156,9 @@ class Results:
         )
         summary.groups, summary.errors = list(groups.values()), dict(errors.most_common())
         summary.outcomes = {outcome.value: count for outcome, count in self.outcomes().items()}
+
+
+def _row(result: Result, entry: Entry) -> tuple[object, ...]:
+    decided = (entry.action, entry.reason, entry.verdict.value)
+    counted = (entry.amount, entry.currency, entry.error)
+    return (result.number, *decided, *counted, *result[1:], pack(entry))

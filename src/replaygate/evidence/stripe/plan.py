@@ -42,6 +42,7 @@ class Plan:
             if not (yield from self._right_account(lists)):
                 return
             yield from looked_up(self._pool, chain.from_iterable(lists))
+        yield Page(only_proofs_follow=True)
         yield from self._prove_unseen()
 
     def _lists_beyond(self, sweeps: Iterable[Sweep]) -> Iterator[list[Lookup]]:

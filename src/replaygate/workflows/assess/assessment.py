@@ -20,6 +20,7 @@ from replaygate.workflows.assess.cases import Case, Cases
 from replaygate.workflows.assess.entries import entry_of
 from replaygate.workflows.assess.intake import EVERYTHING, Intake, Placed, Selection
 from replaygate.workflows.assess.keys import Keys
+from replaygate.workflows.assess.roll_call import RollCall
 from replaygate.workflows.assess.spool import Spool
 from replaygate.workflows.job import Job
 from replaygate.workflows.scratch import batches
@@ -29,7 +30,6 @@ EVIDENCE_LIFETIME = 60
 _LONGEST_USE = 30
 _SHORTEST_USE = 1
 _USE_PER_COST = 4
-_ENTRIES_HELD = 500
 
 
 class Assessment:
@@ -39,6 +39,7 @@ class Assessment:
         self.intake = Intake(job, self.spool)
         self.cases = Cases(job, self.spool)
         self._keys = Keys(job, self.spool)
+        self._roll_call = job.keep(RollCall(job, self.spool))
         self.scheme = job.config.stable_key.scheme()
         self.trust_absorption = True
         self.backlog_vouched_for = False
@@ -95,7 +96,6 @@ class Assessment:
         self._read_recent_history()
 
     def read_books(self) -> None:
-        self.spool.index()
         self.spool.want_customers()
         self.cases.read_rulings()
         self._weigh_declaration()
@@ -104,7 +104,7 @@ class Assessment:
     def read_evidence(self) -> None:
         job, spool = self.job, self.spool
         self.read_books()
-        gather.read_payments(job, spool)
+        self._roll_call.begin()
         self._stamp(self._backlog_read_at)
         states = spool.customer_states()
         if "missing" in states and "seen" not in states:
@@ -148,6 +148,7 @@ class Assessment:
     def refresh(self, payers: Sequence[str], *, backlog: bool = False) -> None:
         """Reads again for these customers, after which `age` holds for them alone."""
         job, spool = self.job, self.spool
+        self._roll_call.finish()
         started = job.clock.time()
         if backlog or started - self._backlog_read_at > _useful_for(self._backlog_cost):
             self.read_backlog()
@@ -215,15 +216,13 @@ class Assessment:
         """Reports the policy's decisions: for every message, or `only` those numbered."""
         conditions, columns = self.conditions(), list(self.job.config.message.identity)
         verdicts = self.selection.verdicts if only is None else None
-        entries = (
+        self.job.results.put(
             entry_of(bill, copy, decision, columns)
             for bill in self.bills(payers, publishing=policy is republish)
             if not verdicts or bill.verdict in verdicts
             for copy, decision in policy(bill, conditions)
             if only is None or copy.number in only
         )
-        for batch in batches(entries, _ENTRIES_HELD):
-            self.job.results.put(batch)
         if count := self.intake.unreadable_in_backlog:
             self.intake.unreadable_in_backlog = 0
             detail = (
@@ -251,7 +250,7 @@ class Assessment:
 
     def _cases(self, payers: Iterable[str]) -> Iterator[Case]:
         count = 0
-        for chunk in self.spool.chunks(payers, gather.CHUNK):
+        for chunk in self.spool.chunks(self._roll_call.answered_first(payers), gather.CHUNK):
             self.job.operator.progress("Judging customers", count)
             yield from self.cases.of(chunk)
             count += len(chunk)

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from replaygate.core.bills import Record
 from replaygate.core.payments import State, payments_of
@@ -17,20 +16,6 @@ CHUNK = 5000
 """Copies that are held in memory, and asked about in one query."""
 _BILLS_PER_QUERY = 4 * CHUNK
 """PostgreSQL may answer each query by reading the whole table, indexed or not."""
-
-
-@dataclass
-class _AllWindows:
-    spool: Spool
-
-    def __len__(self) -> int:
-        return sum(self.spool.customer_states().values())
-
-    def __iter__(self) -> Iterator[tuple[str, int]]:
-        return self.spool.windows()
-
-    def unseen(self) -> Iterator[str]:
-        return self.spool.payers("unseen")
 
 
 class KnownWindows(list[tuple[str, int]]):
@@ -68,13 +53,6 @@ def read_books(job: Job, spool: Spool, payers: Iterable[str]) -> None:
             )
             books.append((payer, name, book))
         spool.put_books(books)
-
-
-def read_payments(job: Job, spool: Spool) -> None:
-    job.operator.progress("Reading Stripe")
-    started = job.clock.time()
-    spool_pages(job, spool, job.payments.of_customers(_AllWindows(spool)))
-    spool.mark_read(started)
 
 
 def read_newest_payments(job: Job, spool: Spool, payers: Sequence[str]) -> None:

@@ -87,7 +87,6 @@ class Intake:
         selection: Selection | None = None,
     ) -> None:
         """Adds what has not been read already. Of a backlog `scan`, also notes what still waits."""
-        self._spool.index()
         for batch in self._batches(placed, doing):
             known = self._spool.known([message.id for message, _ in batch])
             if scan:
@@ -115,7 +114,8 @@ class Intake:
         except (IncompleteScan, Unsupported):
             yield batch
             raise
-        yield batch
+        if batch:
+            yield batch
 
     def _spooled(self, batch: Sequence[Placed], selection: Selection | None) -> list[Spooled]:
         if not batch:

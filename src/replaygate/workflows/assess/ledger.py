@@ -49,7 +49,6 @@ def add_records(assessment: Assessment, records: Iterable[Record], since: float 
     job, spool = assessment.job, assessment.spool
     columns = list(job.config.message.identity)
     lookback = seconds(job.config.stripe.lookback)
-    spool.index()
     for batch in batches(records, gather.CHUNK):
         rows = {f"record:{record.row}": record for record in batch}
         for id in spool.known(list(rows)):

@@ -13,7 +13,7 @@ from replaygate.core.claims import Claim, ClaimState
 from replaygate.core.copies import Copy, Place
 from replaygate.core.payments import KeyUse, StripeObject
 from replaygate.evidence.protocols import Page
-from replaygate.workflows.scratch import AMONG, batches, listed, pack, scratch_database
+from replaygate.workflows.scratch import AMONG, Inbox, batches, listed, pack, scratch_database
 
 _SCHEMA = """
 CREATE TABLE messages (number INTEGER PRIMARY KEY, message);
@@ -24,14 +24,34 @@ CREATE TABLE copies (
 CREATE TABLE customers (
     id PRIMARY KEY, since, state DEFAULT 'unseen', why, read_at DEFAULT 0
 ) WITHOUT ROWID;
+CREATE TABLE sightings (customer PRIMARY KEY) WITHOUT ROWID;
+CREATE TRIGGER sighting BEFORE INSERT ON sightings BEGIN
+    UPDATE customers SET state = 'seen' WHERE id = new.customer AND state = 'unseen';
+    SELECT raise(IGNORE);
+END;
+CREATE TABLE clashes (payer, bill, PRIMARY KEY (payer, bill)) WITHOUT ROWID;
 CREATE TABLE books (payer, bill, book, PRIMARY KEY (payer, bill)) WITHOUT ROWID;
-CREATE TABLE payments (id TEXT PRIMARY KEY, payer, object);
+CREATE TABLE payments (id PRIMARY KEY, payer, object) WITHOUT ROWID;
 CREATE TABLE unread (id PRIMARY KEY, why) WITHOUT ROWID;
 CREATE TABLE keys (payment, key, at, PRIMARY KEY (payment, key)) WITHOUT ROWID;
 CREATE TABLE claim_changes (id PRIMARY KEY, state) WITHOUT ROWID;
 """
-_PAYMENTS_BY_PAYER = "CREATE INDEX IF NOT EXISTS payments_by_payer ON payments (payer)"
 _COPY_COLUMNS = "copy, number, place, selected, left_backlog_at"
+# Those by payer hold all that judging needs, so that it reads them from end to end.
+_INDEXES = {
+    "copies_by_id": "copies (id)",
+    "copies_by_bill": "copies (bill, payer, live)",
+    "copies_by_origin": "copies (parked_from)",
+    "copies_by_payer": "copies (payer, number, since, bill, place, selected, left_backlog_at, copy)",
+    "customers_by_since": "customers (since)",
+    "payments_by_payer": "payments (payer, id, object)",
+}
+_FIND_CLASHES = """
+    INSERT OR IGNORE INTO clashes SELECT payer, bill FROM copies JOIN (
+        SELECT bill, min(iif(live, payer, NULL)) AS lowest, max(iif(live, payer, NULL)) AS highest
+        FROM copies WHERE bill IN (SELECT bill FROM copies WHERE number > ? ORDER BY +bill)
+        AND +payer > '' GROUP BY bill HAVING min(payer) < max(payer)
+    ) USING (bill) WHERE payer <> lowest OR payer <> highest"""
 _MESSAGE = msgspec.msgpack.Decoder(Message).decode
 _COPY = msgspec.msgpack.Decoder(Copy).decode
 _OBJECT = msgspec.msgpack.Decoder(StripeObject).decode
@@ -69,7 +89,9 @@ class Spool:
     def __init__(self) -> None:
         self._database = scratch_database(_SCHEMA)
         self._run = self._database.execute
-        self._count = 0
+        self._payments = Inbox(self._database, "payments", "id")
+        self._sightings = Inbox(self._database, "sightings", "customer")
+        self._count = self._clashes_known_until = 0
 
     def close(self) -> None:
         self._database.close()
@@ -93,28 +115,24 @@ class Spool:
             ],
         )
 
-    def index(self) -> None:
-        """Building an index at once is several times quicker than keeping one up."""
-        for columns in ("id", "payer", "bill, payer, live"):
-            name = columns.partition(",")[0]
-            self._run(f"CREATE INDEX IF NOT EXISTS copies_by_{name} ON copies ({columns})")
+    def _index(self, name: str) -> None:
+        """On first use: building an index at once is several times quicker than keeping one up."""
+        self._run(f"CREATE INDEX IF NOT EXISTS {name} ON {_INDEXES[name]}")
 
     def known(self, ids: Sequence[str]) -> set[str]:
-        return {
-            id for (id,) in self._run(f"SELECT id FROM copies WHERE id {AMONG}", (listed(ids),))
-        }
+        return set(self.numbers(ids))
 
     def carried(self, bills: Sequence[str]) -> set[str]:
         """Those of the bills that a message carries."""
+        self._index("copies_by_bill")
         query = f"SELECT bill FROM copies WHERE bill {AMONG} AND +place != 'record'"
         return {bill for (bill,) in self._run(query, (listed(bills),))}
 
     def still_waiting(self, ids: Sequence[str], scan: int) -> None:
-        self._run(
-            "UPDATE copies SET scan = ?, place = 'backlog' "
-            f"WHERE id {AMONG} AND +place IN ('backlog', 'history')",
-            (scan, listed(ids)),
-        )
+        among = listed(ids)
+        query = f"UPDATE copies SET place = 'backlog' WHERE id {AMONG} AND place = 'history'"
+        self._run(query, (among,))
+        self._run(f"UPDATE copies SET scan = ? WHERE id {AMONG} AND place = 'backlog'", (scan, among))
 
     def consumed_unless_in(self, scan: int, at: float) -> None:
         self._run(
@@ -135,7 +153,7 @@ class Spool:
 
     def copies(self, *places: Place) -> Iterator[Copy]:
         """In source order."""
-        query = f"SELECT {_COPY_COLUMNS} FROM copies WHERE place {AMONG}"
+        query = f"SELECT {_COPY_COLUMNS} FROM copies WHERE place {AMONG} ORDER BY number"
         return (_copy(*row) for row in self._run(query, (listed(places),)))
 
     def with_bills(self, place: Place) -> Iterator[tuple[str, Copy]]:
@@ -143,11 +161,12 @@ class Spool:
         return self._with_bills("place = ?", place.value)
 
     def parked_copies(self, ids: Sequence[str]) -> list[Message]:
-        self._run("CREATE INDEX IF NOT EXISTS copies_by_origin ON copies (parked_from)")
+        self._index("copies_by_origin")
         query = f"SELECT number FROM copies WHERE parked_from {AMONG} AND +place = 'dead-letter'"
         return self.messages([number for (number,) in self._run(query, (listed(ids),))])
 
     def numbers(self, ids: Sequence[str]) -> dict[str, int]:
+        self._index("copies_by_id")
         return dict(self._run(f"SELECT id, number FROM copies WHERE id {AMONG}", (listed(ids),)))
 
     def unowned(self) -> Iterator[tuple[str, Copy]]:
@@ -155,11 +174,12 @@ class Spool:
         return self._with_bills("payer = ? AND selected", "")
 
     def _with_bills(self, condition: str, value: str) -> Iterator[tuple[str, Copy]]:
-        query = f"SELECT bill, {_COPY_COLUMNS} FROM copies WHERE {condition}"
+        query = f"SELECT bill, {_COPY_COLUMNS} FROM copies WHERE {condition} ORDER BY number"
         return ((bill, _copy(*row)) for bill, *row in self._run(query, (value,)))
 
     def copies_of(self, payers: Sequence[str]) -> dict[str, dict[str, list[Copy]]]:
         """By customer and bill, in source order."""
+        self._index("copies_by_payer")
         found: dict[str, dict[str, list[Copy]]] = {payer: {} for payer in payers}
         query = f"SELECT payer, bill, {_COPY_COLUMNS} FROM copies WHERE payer {AMONG}"
         for payer, bill, *row in self._run(f"{query} ORDER BY payer, number", (listed(payers),)):
@@ -167,14 +187,16 @@ class Spool:
         return found
 
     def with_other_payers(self, payers: Sequence[str]) -> set[tuple[str, str]]:
-        query = f"""
-            SELECT payer, bill FROM copies a WHERE payer {AMONG} GROUP BY 1, 2 HAVING EXISTS (
-                SELECT 1 FROM copies b WHERE b.bill = a.bill AND b.payer NOT IN (a.payer, '')
-                AND b.live)"""
-        return set(self._run(query, (listed(payers),)))
+        """Each payer and bill for which a live copy names another payer."""
+        if self._clashes_known_until < self._count:
+            self._index("copies_by_bill")
+            self._run(_FIND_CLASHES, (self._clashes_known_until,))
+            self._clashes_known_until = self._count
+        return set(self._run(f"SELECT * FROM clashes WHERE payer {AMONG}", (listed(payers),)))
 
     def want_customers(self) -> None:
         """Those with a selected message, each from the start of its earliest window."""
+        self._index("copies_by_payer")
         self._run("""
             INSERT OR IGNORE INTO customers (id, since) SELECT payer, min(since) FROM copies
             WHERE payer > '' GROUP BY payer HAVING max(selected)""")
@@ -183,6 +205,7 @@ class Spool:
         """Read in pages, so that the caller may change states meanwhile."""
         query = "SELECT id FROM customers WHERE id > ? AND state = ifnull(?, state) LIMIT 1000"
         last = ""
+        self._sightings.file()
         while page := [id for (id,) in self._run(query, (last, state))]:
             yield from page
             last = page[-1]
@@ -190,6 +213,7 @@ class Spool:
     def chunks(self, payers: Iterable[str], copies: int) -> Iterator[list[str]]:
         """Whole customers, with about this many copies among them."""
         query = f"SELECT payer, count(*) FROM copies WHERE payer {AMONG} GROUP BY payer"
+        self._index("copies_by_payer")
         chunk: list[str] = []
         size = 0
         for page in batches(payers, copies):
@@ -202,13 +226,15 @@ class Spool:
             yield chunk
 
     def windows(self) -> Iterator[tuple[str, int]]:
-        self._run("CREATE INDEX IF NOT EXISTS customers_by_since ON customers (since)")
+        self._index("customers_by_since")
         return self._run("SELECT id, since FROM customers ORDER BY since")
 
     def customer_states(self) -> dict[str, int]:
+        self._sightings.file()
         return dict(self._run("SELECT state, count(*) FROM customers GROUP BY 1"))
 
     def customers(self, ids: Sequence[str]) -> list[Customer]:
+        self._sightings.file()
         query = f"SELECT * FROM customers WHERE id {AMONG}"
         return [Customer(*row) for row in self._run(query, (listed(ids),))]
 
@@ -227,8 +253,7 @@ class Spool:
         return {(payer, bill): _BOOK(book) for payer, bill, book in rows}
 
     def add_page(self, page: Page) -> None:
-        rows = [(each.id, each.customer, pack(each)) for each in page.objects]
-        self._database.executemany("REPLACE INTO payments VALUES (?, ?, ?)", rows)
+        self._payments.add([(each.id, each.customer, pack(each)) for each in page.objects])
         self.mark_seen([*page.seen, *(each.customer for each in page.objects if each.customer)])
         for id, why in (dict.fromkeys(page.missing) | dict(page.failed)).items():
             state = "missing" if why is None else "failed"
@@ -236,12 +261,12 @@ class Spool:
             self._run("REPLACE INTO unread VALUES (?, ?)", (id, why))
 
     def mark_seen(self, customers: Sequence[str]) -> None:
-        query = f"UPDATE customers SET state = 'seen' WHERE id {AMONG} AND state = 'unseen'"
-        self._run(query, (listed(customers),))
+        self._sightings.add([(customer,) for customer in customers])
 
     def objects_of(self, payers: Sequence[str]) -> dict[str, dict[str, StripeObject]]:
         """By customer and id."""
-        self._run(_PAYMENTS_BY_PAYER)
+        self._payments.file()
+        self._index("payments_by_payer")
         found: dict[str, dict[str, StripeObject]] = defaultdict(dict)
         query = f"SELECT payer, id, object FROM payments WHERE payer {AMONG}"
         for payer, id, packed in self._run(query, (listed(payers),)):
@@ -249,12 +274,14 @@ class Spool:
         return found
 
     def objects(self, ids: Iterable[str]) -> dict[str, StripeObject]:
+        self._payments.file()
         query = f"SELECT id, object FROM payments WHERE id {AMONG}"
         return {id: _OBJECT(packed) for id, packed in self._run(query, (listed(ids),))}
 
     def every_object(self) -> Iterator[StripeObject]:
         """Each customer's together."""
-        self._run(_PAYMENTS_BY_PAYER)
+        self._payments.file()
+        self._index("payments_by_payer")
         return (_OBJECT(o) for (o,) in self._run("SELECT object FROM payments ORDER BY payer"))
 
     def unread(self, ids: Iterable[str]) -> dict[str, str | None]:

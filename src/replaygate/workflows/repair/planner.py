@@ -15,9 +15,6 @@ from replaygate.workflows.assess.assessment import Assessment
 from replaygate.workflows.assess.entries import entry_of
 from replaygate.workflows.bounds import Allowance, Bounds, overruled
 from replaygate.workflows.results import Result
-from replaygate.workflows.scratch import batches
-
-_ENTRIES_HELD = 500
 
 
 @dataclass
@@ -41,8 +38,7 @@ class Planner:
 
     def tasks(self) -> list[Task]:
         tasks = list[Task]()
-        for entries in batches(self._entries(tasks), _ENTRIES_HELD):
-            self._job.results.put(entries)
+        self._job.results.put(self._entries(tasks))
         return tasks
 
     def _entries(self, tasks: list[Task]) -> Iterator[tuple[Result, Entry]]:
