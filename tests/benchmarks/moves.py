@@ -45,7 +45,7 @@ def cursor(rig):
 
         ours, theirs = in_turns(ROUNDS, _dry_run(pipeline, incident, "cursor", since), stats)
         yield ratio(
-            "time against pulsar-admin topics stats", ours.seconds, theirs.seconds, most=0.5
+            "time against pulsar-admin topics stats", ours.seconds, theirs.seconds, most=0.25
         )
 
 

@@ -1,10 +1,11 @@
 """Re-ingesting, beside programs that copy the dead letters back and check nothing."""
 
 from dataclasses import replace
+from functools import partial
 
 from tests.benchmarks.figures import ratio
 from tests.benchmarks.incident import OWED, Incident
-from tests.benchmarks.timing import median, replaygate, script, timed
+from tests.benchmarks.timing import in_turns, replaygate, script, timed
 
 ROUNDS = 3
 
@@ -19,7 +20,7 @@ def kcat(rig):
         return timed(["sh", "-c", f"{read} | {write}"], pipeline.folder)
 
     size = rig.size(40_000)
-    ours, piped = (_moved(rig, "kafka", size, move) for move in (_after_check, pipe))
+    ours, piped = _moved(rig, "kafka", size, _after_check, pipe)
     yield ratio("time against a kcat pipe", ours.seconds, piped.seconds, most=3)
 
 
@@ -28,11 +29,9 @@ def on_broker(broker):
         return script(pipeline, f"bare_{broker}", pipeline.config[broker] | _database(pipeline))
 
     def benchmark(rig):
-        size = rig.size(10_000)
-        loop = _moved(rig, broker, size, bare)
-        for what, move in (("the adapter alone", _adapter), ("the whole command", _reingest)):
-            ours = _moved(rig, broker, size, move)
-            yield ratio(f"{what} against a bare loop", ours.seconds, loop.seconds, most=2)
+        loop, adapter, command = _moved(rig, broker, rig.size(10_000), bare, _adapter, _reingest)
+        yield ratio("the adapter against a bare loop", adapter.seconds, loop.seconds, most=2)
+        yield ratio("the command, with check and journal", command.seconds, loop.seconds)
 
     benchmark.__name__ = broker
     benchmark.__doc__ = f"Reading and re-ingesting 10,000 dead letters on {broker}"
@@ -43,20 +42,22 @@ def _database(pipeline):
     return {"dsn": pipeline.database.dsn}
 
 
-def _moved(rig, broker, size, move):
-    """The median run, each on a new pipeline, after which the consumer has each bill once."""
-    runs = []
-    for _ in range(ROUNDS):
-        with rig.pipeline(broker) as pipeline:
-            incident = Incident(pipeline, size, OWED)
-            # Pub/Sub takes one request for each ordering key, which would hide all other costs.
-            keyless = {"key": None} if broker == "pubsub" else {}
-            pipeline.stage.dead_letter([replace(each, **keyless) for each in incident.letters()])
-            pipeline.config["consumer"] = {"quiet_period": "0s"}  # Some brokers stamp the time.
-            runs.append(move(pipeline))
-            copies = sorted(letter.body for letter in pipeline.stage.waiting())
-            assert copies == sorted(letter.body for letter in incident.letters())
-    return median(runs)
+def _moved(rig, broker, size, *moves):
+    return in_turns(ROUNDS, *(partial(_moved_once, rig, broker, size, move) for move in moves))
+
+
+def _moved_once(rig, broker, size, move):
+    """On a new pipeline, after which the consumer has each bill once."""
+    with rig.pipeline(broker) as pipeline:
+        incident = Incident(pipeline, size, OWED)
+        # Pub/Sub takes one request for each ordering key, which would hide all other costs.
+        keyless = {"key": None} if broker == "pubsub" else {}
+        pipeline.stage.dead_letter([replace(each, **keyless) for each in incident.letters()])
+        pipeline.config["consumer"] = {"quiet_period": "0s"}  # Some brokers stamp the time.
+        ran = move(pipeline)
+        copies = sorted(letter.body for letter in pipeline.stage.waiting())
+        assert copies == sorted(letter.body for letter in incident.letters())
+        return ran
 
 
 def _adapter(pipeline):

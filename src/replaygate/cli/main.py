@@ -18,7 +18,7 @@ _HINTS = {
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # A run makes many short-lived objects, and hardly a cycle.
+    gc.set_threshold(200_000)  # A run makes many short-lived objects, and hardly a cycle.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

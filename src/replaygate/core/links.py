@@ -109,13 +109,17 @@ def _prove(
             by_key[key].append(bill)
     spellings: set[tuple[str | None, ...]] = set()
     for payment in payments:
-        records = [row for id in payment.ids for row in mentions.records.get(id, ())]
-        rulings = [ruling for id in payment.ids for ruling in mentions.rulings.get(id, ())]
-        ruled = {ruling.bill for ruling in rulings if ruling.kind == "link"}
-        proofs = {by_name[name]: RULED for name in ruled if name in by_name}
+        records: list[Record] = []
+        rulings: list[Ruling] = []
+        naming: list[Bill] = []
+        for id in payment.ids:
+            records += mentions.records.get(id, ())
+            rulings += mentions.rulings.get(id, ())
+            naming += by_charge.get(id, ())
+        ruled = {ruling.bill for ruling in rulings if ruling.kind == "link"} if rulings else ()
+        proofs = {by_name[name]: RULED for name in ruled if name in by_name} if ruled else {}
         for key, why in clues.keys(payment):
             proofs |= dict.fromkeys(by_key.get(key, ()), why)
-        naming = {bill for id in payment.ids for bill in by_charge.get(id, ())}
         proofs |= dict.fromkeys(naming, "the record names it")
         for bill, why in proofs.items():
             if payment.state in MOVED_NOTHING:

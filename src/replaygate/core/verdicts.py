@@ -49,7 +49,7 @@ def _conflict(bill: Bill) -> Finding | None:
         ):
             if stored is not None and stored not in asked:
                 return Verdict.CONFLICT, f"its record has the {what} {stored}, not {asked[0]}"
-    return _conflicting_payment(bill)
+    return _conflicting_payment(bill) if bill.links else None
 
 
 def _conflicting_payment(bill: Bill) -> Finding | None:

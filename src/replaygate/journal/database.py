@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 
@@ -33,7 +33,7 @@ class PostgresJournal:
         self._databases = {dsn: _WHAT}
         if config.records.dsn:
             self._databases[config.records.dsn] = "the records table"
-        self._session = Session(dsn, _WHAT, None)
+        self._session = Session(dsn, _WHAT, None, _DURABLE)
         self._schema_name = config.journal.schema
         self._schema = sql.Identifier(config.journal.schema).as_string()
         # Without its schema, so that two ways of writing one table's name share claims and lock.
@@ -114,12 +114,12 @@ class PostgresJournal:
         closing = "" if state in OPEN else ", closed_at = now()"
         # Once it is ruled sent, its dead letter may be gone, and only a release brings that back.
         unruled = " AND state = 'in-doubt'" if state is ClaimState.UNSENT else ""
-        with self._writing() as cursor:
-            cursor.execute(
-                f"UPDATE {self._schema}.claims SET state = $1{closing} "
-                f"WHERE id = ANY(string_to_array($2, ' ')) AND closed_at IS NULL{unruled}",
-                [state.value, " ".join(claim_ids)],
-            )
+        statement = sql.SQL(
+            f"UPDATE {{}} SET state = {{}}{closing} "
+            f"WHERE id = ANY(string_to_array({{}}, ' ')) AND closed_at IS NULL{unruled}"
+        )
+        claims = sql.Identifier(self._schema_name, "claims")
+        self._session.write_at_once(statement.format(claims, state.value, " ".join(claim_ids)))
 
     def add_acts(self, acts: Sequence[Act]) -> None:
         columns = (
@@ -185,11 +185,8 @@ class PostgresJournal:
             *(_time(claim.at), _ENCODE(claimed.message)),
         )
 
-    @contextmanager
-    def _writing(self) -> Iterator[Cursor]:
-        with self._session.transaction(write=True) as cursor:
-            cursor.execute(_DURABLE)
-            yield cursor
+    def _writing(self) -> AbstractContextManager[Cursor]:
+        return self._session.transaction(write=True)
 
     @cached_property
     def _version(self) -> int:

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
+from psycopg import sql
 
 from replaygate.postgres import connect, explained
 
@@ -27,20 +28,21 @@ _ROWS_PER_FETCH = 2000
 class Session:
     """Connects on first use, and once more for each transaction that overlaps another."""
 
-    def __init__(self, dsn: str, what: str, time_zone: str | None) -> None:
+    def __init__(self, dsn: str, what: str, time_zone: str | None, setup: str = "") -> None:
+        """`setup` runs at the start of each transaction, in the same round trip."""
         self._dsn = dsn
         self._what = what
         zone = (time_zone or "UTC").replace("'", "''")
         self._settings = "".join(f"; SET LOCAL {s}" for s in (*_SETTINGS, f"TimeZone = '{zone}'"))
+        self._settings += f"; {setup}"
         self._opened: list[psycopg.Connection] = []
         self._idle: list[psycopg.Connection] = []
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Cursor]:
         """Commits unless the block raises. Errors come out explained."""
-        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED, READ {'WRITE' if write else 'ONLY'}"
         with explained(self._what):
-            connection = self._begun(begin + self._settings)
+            connection = self._begun(write=write)
             try:
                 yield psycopg.RawCursor(connection)
                 connection.commit()
@@ -50,12 +52,19 @@ class Session:
                 raise
         self._idle.append(connection)
 
+    def write_at_once(self, statement: sql.Composable) -> None:
+        """A whole transaction in one round trip. The statement must be safe to run twice."""
+        with explained(self._what):
+            self._idle.append(self._begun(write=True, then=f"; {statement.as_string()}; COMMIT"))
+
     def close(self) -> None:
         for connection in self._opened:
             connection.close()
 
-    def _begun(self, begin: str) -> psycopg.Connection:
+    def _begun(self, *, write: bool, then: str = "") -> psycopg.Connection:
         """A server or pooler may have dropped an idle connection, as while an operator thinks."""
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED, READ {'WRITE' if write else 'ONLY'}"
+        begin += self._settings + then
         while self._idle:
             connection = self._idle.pop()
             with suppress(psycopg.OperationalError):

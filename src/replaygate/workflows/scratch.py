@@ -12,15 +12,17 @@ Item = TypeVar("Item")
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Takes a list of any length, passed through `listed`."""
 
+_SETTINGS = """
+    PRAGMA page_size = 16384; PRAGMA cache_size = -12000;
+    PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;"""
+
 pack = msgspec.msgpack.Encoder().encode
 
 
 def scratch_database(schema: str) -> sqlite3.Connection:
     """SQLite keeps it in memory while it is small, and then in a file that has no name."""
     database = sqlite3.connect("", isolation_level=None)
-    database.executescript(
-        f"PRAGMA page_size = 16384; PRAGMA secure_delete = OFF; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -12000; {schema}"
-    )
+    database.executescript(_SETTINGS + schema)
     # Never committed: nothing here outlives the process, and a commit costs more than a row.
     database.execute("BEGIN")
     return database

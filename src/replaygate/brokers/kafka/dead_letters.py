@@ -52,8 +52,13 @@ class Ledger:
         return self.scanned_until if index < 0 else self._offsets[index]
 
     def _index(self, offset: int) -> int | None:
-        index = bisect_left(self._offsets, offset)
-        return index if index < len(self._offsets) and self._offsets[index] == offset else None
+        offsets = self._offsets
+        if not offsets or not offsets[0] <= offset <= offsets[-1]:
+            return None
+        index = offset - offsets[0]  # Right unless the log has gaps.
+        if index >= len(offsets) or offsets[index] != offset:
+            index = bisect_left(offsets, offset)
+        return index if offsets[index] == offset else None
 
 
 class DeadLetters:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from replaygate.postgres.relation import NAIVE_TIMESTAMP, TIMESTAMPS, Column
 from replaygate.postgres.session import Cursor, one
@@ -57,7 +58,7 @@ def joined(columns: Sequence[Column], first_parameter: int = 1) -> str:
 
 def fitting(cursor: Cursor, column: Column, values: Iterable[str]) -> set[str]:
     """Those of the values that the column could hold, uncut and unrounded."""
-    candidates = {value for value in set(values) if not _NOT_TEXT.search(value)}
+    candidates = set(filterfalse(_NOT_TEXT.search, set(values)))
     if text := _PLAIN_TEXT.fullmatch(column.type):
         return {v for v in candidates if len(v) <= int(text[1])} if text[1] else candidates
     if form := _FORMS.get(column.base):

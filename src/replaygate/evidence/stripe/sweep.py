@@ -1,7 +1,8 @@
 """Reads a span of time of one list, in slices that are cut as its density becomes known.
 
 A list can only be paged one request after another, so speed needs several slices. Each slice
-ends in a part-filled page, so one is cut only while the pool is short of work.
+ends in a part-filled page, so one is cut only while the pool is short of work, or if it would
+outlast the others.
 """
 
 import math
@@ -17,6 +18,8 @@ from replaygate.evidence.stripe.pool import Pool
 
 PAGE_SIZE = 100
 _SMALLEST_CUT_PAGES = 1.5
+_MOST_SHARES = 1.2
+"""How much longer than an even share of the work a slice may be."""
 
 
 def list_params(since: int, until: int | None, after: str | None) -> dict[str, Any]:
@@ -86,13 +89,13 @@ class Sweep:
         self.pages += 1
         return chosen
 
-    def advance(self, read: Slice, body: bytes, spare: int) -> list[Raw]:
-        """Takes in the page of a slice, and cuts up to `spare` new slices from what is left."""
+    def advance(self, read: Slice, body: bytes, needed: int, spare: int) -> list[Raw]:
+        """Takes in the page of a slice, and cuts the rest. The pool lacks `spare` of `needed`."""
         page = listing(body)
         self.unread.remove(read)
         if page.has_more:
             rest = _rest(read, decoded(page.data[0], Dated), decoded(page.data[-1], Dated))
-            self._cut(rest, spare)
+            self._cut(rest, needed, spare)
         return page.data
 
     def review(self) -> None:
@@ -106,11 +109,13 @@ class Sweep:
         # A burst says little about the weeks before it, so cuts begin near and grow apart.
         return max(4, self.pages / 2) * 4.0**index
 
-    def _cut(self, rest: Slice, spare: int) -> None:
+    def _cut(self, rest: Slice, needed: int, spare: int) -> None:
         others = [each.pages_from(self.horizon) for each in self.wanted]
         pages = rest.pages_from(self.horizon)
         if pages < max(others, default=0) / 2:
             spare = 0  # a longer slice is the better one to cut
+        elif pages * needed >= _MOST_SHARES * (pages + sum(others)):
+            spare = max(spare, 1)
         # Most lists end within a page or two, so the number of slices grows with the pages read.
         slices = max(3 * (self.pages - 1), int(self.expected_pages / 4))
         cuts = min(spare, slices - len(others), int(pages / _SMALLEST_CUT_PAGES) - 1)
@@ -135,6 +140,8 @@ def _rest(read: Slice, newest: Dated, oldest: Dated) -> Slice:
     until = oldest.created + 1  # more may share that second; the cursor tells them apart
     in_last_second = read.pages_in_last_second + 1 if until == read.until else 1
     density = in_last_second / max(1, newest.created - oldest.created)
+    if newest.created - oldest.created <= 1:  # A second that was just begun is like the last.
+        density = max(density, read.pages_per_second)
     first_until = read.first_until if read.after else read.until
     return Slice(read.sweep, read.since, until, density, oldest.id, in_last_second, first_until)
 
@@ -149,6 +156,6 @@ def swept(pool: Pool, sweeps: Sequence[Sweep]) -> Iterator[list[Raw]]:
         if isinstance(body, Failed):
             raise body
         spare = pool.needed - sum(len(sweep.wanted) for sweep in sweeps)
-        items = read.sweep.advance(read, body, spare)
+        items = read.sweep.advance(read, body, pool.needed, spare)
         read.sweep.review()
         yield items

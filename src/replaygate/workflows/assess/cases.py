@@ -216,12 +216,15 @@ def _adopt_late_records(bills: list[Bill], payments: list[Payment], mentions: Me
     rows = [row for each in payments for id in each.ids for row in mentions.records.get(id, ())]
     if not rows:
         return
-    owners: dict[object, Bill] = {bill.ask.identity: bill for bill in bills}
-    owners |= {key: bill for bill in bills for key in bill.keys}
+    owners: dict[object, Bill] = {}
+    for bill in bills:
+        owners[bill.ask.identity] = bill
+        for key in bill.keys:
+            owners[key] = bill
     for row in rows:
-        bill = owners.get(row.identity) or owners.get(row.key)
-        if bill and all(row.charge != known.charge for known in bill.records):
-            bill.records.append(row)
+        owner = owners.get(row.identity) or owners.get(row.key)
+        if owner and all(row.charge != known.charge for known in owner.records):
+            owner.records.append(row)
 
 
 def _hole(customer: Customer, named: list[str], unread: Mapping[str, str | None]) -> Gap | None:

@@ -18,12 +18,13 @@ from replaygate.workflows.scratch import AMONG, Inbox, batches, listed, pack, sc
 _SCHEMA = """
 CREATE TABLE messages (number INTEGER PRIMARY KEY, message);
 CREATE TABLE copies (
-    number INTEGER PRIMARY KEY, id, place, selected, payer, bill, live, since, parked_from,
+    number INTEGER PRIMARY KEY, id, place, selected, payer, bill, removal, since, parked_from,
     scan, left_backlog_at, copy
 );
 CREATE TABLE customers (
     id PRIMARY KEY, since, state DEFAULT 'unseen', why, read_at DEFAULT 0
 ) WITHOUT ROWID;
+-- It stores nothing: filing a sighting marks its customer.
 CREATE TABLE sightings (customer PRIMARY KEY) WITHOUT ROWID;
 CREATE TRIGGER sighting BEFORE INSERT ON sightings BEGIN
     UPDATE customers SET state = 'seen' WHERE id = new.customer AND state = 'unseen';
@@ -40,17 +41,17 @@ _COPY_COLUMNS = "copy, number, place, selected, left_backlog_at"
 # Those by payer hold all that judging needs, so that it reads them from end to end.
 _INDEXES = {
     "copies_by_id": "copies (id)",
-    "copies_by_bill": "copies (bill, payer, live)",
+    "copies_by_bill": "copies (bill, payer, removal)",
     "copies_by_origin": "copies (parked_from)",
-    "copies_by_payer": "copies (payer, number, since, bill, place, selected, left_backlog_at, copy)",
+    "copies_by_payer": "copies (payer,number,since,bill,place,selected,left_backlog_at,copy)",
     "customers_by_since": "customers (since)",
     "payments_by_payer": "payments (payer, id, object)",
 }
 _FIND_CLASHES = """
     INSERT OR IGNORE INTO clashes SELECT payer, bill FROM copies JOIN (
-        SELECT bill, min(iif(live, payer, NULL)) AS lowest, max(iif(live, payer, NULL)) AS highest
-        FROM copies WHERE bill IN (SELECT bill FROM copies WHERE number > ? ORDER BY +bill)
-        AND +payer > '' GROUP BY bill HAVING min(payer) < max(payer)
+        SELECT bill, min(payer) FILTER (WHERE removal <> 'written-off') AS lowest,
+            max(payer) FILTER (WHERE removal <> 'written-off') AS highest
+        FROM copies WHERE {} AND +payer > '' GROUP BY bill HAVING min(payer) < max(payer)
     ) USING (bill) WHERE payer <> lowest OR payer <> highest"""
 _MESSAGE = msgspec.msgpack.Decoder(Message).decode
 _COPY = msgspec.msgpack.Decoder(Copy).decode
@@ -108,7 +109,7 @@ class Spool:
             [
                 (
                     *(number, (copy := each.copy).id, copy.place.value, int(copy.selected)),
-                    *(copy.payer, each.bill, int(copy.removal != "written-off"), each.since),
+                    *(copy.payer, each.bill, copy.removal or "", each.since),
                     *(copy.parked_from, scan, pack(copy)),
                 )
                 for number, each in numbered
@@ -129,10 +130,13 @@ class Spool:
         return {bill for (bill,) in self._run(query, (listed(bills),))}
 
     def still_waiting(self, ids: Sequence[str], scan: int) -> None:
+        self._index("copies_by_id")
         among = listed(ids)
+        # Apart, since setting the place rewrites an index even where it does not change.
         query = f"UPDATE copies SET place = 'backlog' WHERE id {AMONG} AND place = 'history'"
         self._run(query, (among,))
-        self._run(f"UPDATE copies SET scan = ? WHERE id {AMONG} AND place = 'backlog'", (scan, among))
+        query = f"UPDATE copies SET scan = ? WHERE id {AMONG} AND place = 'backlog'"
+        self._run(query, (scan, among))
 
     def consumed_unless_in(self, scan: int, at: float) -> None:
         self._run(
@@ -156,9 +160,13 @@ class Spool:
         query = f"SELECT {_COPY_COLUMNS} FROM copies WHERE place {AMONG} ORDER BY number"
         return (_copy(*row) for row in self._run(query, (listed(places),)))
 
-    def with_bills(self, place: Place) -> Iterator[tuple[str, Copy]]:
-        """Like `copies`, each with the name of its bill."""
-        return self._with_bills("place = ?", place.value)
+    def numbered(self, numbers: Iterable[int]) -> list[Copy]:
+        query = f"SELECT {_COPY_COLUMNS} FROM copies WHERE number {AMONG} ORDER BY number"
+        return [_copy(*row) for row in self._run(query, (listed(numbers),))]
+
+    def dead_letters(self) -> Iterator[tuple[int, str, str]]:
+        """The number, bill and removal of each, in source order."""
+        return self._run("SELECT number, bill, removal FROM copies WHERE place = 'dead-letter'")
 
     def parked_copies(self, ids: Sequence[str]) -> list[Message]:
         self._index("copies_by_origin")
@@ -171,11 +179,9 @@ class Spool:
 
     def unowned(self) -> Iterator[tuple[str, Copy]]:
         """Selected copies that no customer of Stripe's can be found for, with their bills."""
-        return self._with_bills("payer = ? AND selected", "")
-
-    def _with_bills(self, condition: str, value: str) -> Iterator[tuple[str, Copy]]:
-        query = f"SELECT bill, {_COPY_COLUMNS} FROM copies WHERE {condition} ORDER BY number"
-        return ((bill, _copy(*row)) for bill, *row in self._run(query, (value,)))
+        self._index("copies_by_payer")
+        query = f"SELECT bill, {_COPY_COLUMNS} FROM copies WHERE payer = '' AND selected"
+        return ((bill, _copy(*row)) for bill, *row in self._run(query))
 
     def copies_of(self, payers: Sequence[str]) -> dict[str, dict[str, list[Copy]]]:
         """By customer and bill, in source order."""
@@ -190,7 +196,8 @@ class Spool:
         """Each payer and bill for which a live copy names another payer."""
         if self._clashes_known_until < self._count:
             self._index("copies_by_bill")
-            self._run(_FIND_CLASHES, (self._clashes_known_until,))
+            new = f"bill IN (SELECT bill FROM copies WHERE number > {self._clashes_known_until})"
+            self._run(_FIND_CLASHES.format(new if self._clashes_known_until else "bill > ''"))
             self._clashes_known_until = self._count
         return set(self._run(f"SELECT * FROM clashes WHERE payer {AMONG}", (listed(payers),)))
 
@@ -295,6 +302,8 @@ class Spool:
         )
 
     def keys(self, payment_ids: Iterable[str]) -> dict[str, list[KeyUse]]:
+        if not self._run("SELECT 1 FROM keys LIMIT 1").fetchall():
+            return {}
         found = defaultdict(list)
         for row in self._run(f"SELECT * FROM keys WHERE payment {AMONG}", (listed(payment_ids),)):
             found[row[0]].append(KeyUse(*row))

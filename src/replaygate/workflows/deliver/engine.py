@@ -91,10 +91,11 @@ def _execute(assessment: Assessment, sending: Sending, start_at: float) -> None:
                 else:
                     sender.send(math.inf)
             finally:
-                if set(job.results.outcomes()) - {Outcome.SENT}:
+                outcomes = job.results.outcomes()
+                if set(outcomes) - {Outcome.SENT}:
                     _drop_note(job, "no-consumer")
             sender.require_none_rejected()
-    _note_open_claims(job)
+    _note_open_claims(job, outcomes[Outcome.SENT] + outcomes[Outcome.OPEN])
 
 
 def _drop_note(job: Job, reason: str) -> None:
@@ -102,9 +103,8 @@ def _drop_note(job: Job, reason: str) -> None:
     job.report.notes[:] = [note for note in job.report.notes if note.reason != reason]
 
 
-def _note_open_claims(job: Job) -> None:
-    outcomes = job.results.outcomes()
-    if count := outcomes[Outcome.SENT] + outcomes[Outcome.OPEN]:
+def _note_open_claims(job: Job, count: int) -> None:
+    if count:
         detail = (
             f"No payment has yet come of {count:,} of the copies. Their claims stay open: look at "
             "them again when the consumer has finished."

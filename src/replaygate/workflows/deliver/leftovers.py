@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from replaygate.core.claims import DELIVERED, ClaimState
-from replaygate.core.copies import Place
 from replaygate.core.errors import Notice
 from replaygate.journal.protocols import Filter
 from replaygate.workflows.assess.assessment import Assessment
@@ -17,11 +16,13 @@ def finished_letters(assessment: Assessment) -> Iterator[int]:
 
     Selected or not: in a log, a position passes a letter only if all before it are settled.
     """
-    for letters in batches(assessment.spool.with_bills(Place.DEAD), CHUNK):
-        bills = [bill for bill, _ in letters]
-        claims = assessment.job.journal.claims(Filter(bills=bills, kinds=DELIVERED))
-        sent = {(each.claim.message_id, each.claim.digest) for each in claims}
-        for _, copy in letters:
+    spool, journal = assessment.spool, assessment.job.journal
+    for letters in batches(spool.dead_letters(), CHUNK):
+        where = Filter(bills=[bill for _, bill, _ in letters], kinds=DELIVERED)
+        claims = [each.claim for each in journal.claims(where)]
+        sent = {(claim.message_id, claim.digest) for claim in claims}
+        claimed = {claim.bill for claim in claims}
+        for copy in spool.numbered(n for n, bill, removal in letters if removal or bill in claimed):
             removed = copy.removal in ("discarded", "written-off")
             if removed or (copy.id, copy.digest) in sent:
                 yield copy.number

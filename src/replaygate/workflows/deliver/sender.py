@@ -38,7 +38,8 @@ class Sender:
         while (left := count - (dispatcher.stored - before)) > 0:
             if not (batch := self._upcoming(int(min(size, left)))):
                 break
-            self._job.clock.sleep(max(0, self._next_send_at - self._job.clock.time()))
+            if (early := self._next_send_at - self._job.clock.time()) > 0:
+                self._job.clock.sleep(early)
             if batch[-1].number > self._judged_until or self._assessment.due_for_refresh():
                 self._judge_again(int(min(left, self._ahead() / 4**stale)))
                 batch = self._job.results.still_allowed(batch)
