@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import TextIO
 
@@ -65,7 +66,7 @@ class Presenter:
 
     def print(self, instead: str | None = None) -> None:
         report = self._report
-        try:
+        with reader_may_leave():
             if self._common.as_json:
                 for pieces in batches(json_pieces(report, self._entries()), 500):
                     sys.stdout.buffer.write(b"".join(pieces))
@@ -74,10 +75,6 @@ class Presenter:
                 stream = sys.stdout if instead is None else sys.stderr
                 draw(self._page(stream), report, self._entries, state)
                 sys.stdout.write(instead or "")
-            sys.stdout.flush()
-        except BrokenPipeError:
-            # A reader such as `head` may leave early. The exit code must still be the report's.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if report.error:
             unchanged = self._executing and not report.executed
             draw_error(self._page(sys.stderr), report.error, report.next, unchanged=unchanged)
@@ -126,6 +123,16 @@ class Presenter:
         if self._common.config and " --config " not in command:
             command += f" --config {shlex.quote(self._common.config)}"
         return command
+
+
+@contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """A reader such as `head` may leave early. The exit code must still be the report's."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def require_writable(path: str | None) -> None:

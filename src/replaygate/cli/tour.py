@@ -8,6 +8,7 @@ from pathlib import Path
 from replaygate import demo
 from replaygate.cli.call import Call
 from replaygate.cli.options import Common, Outputs, Planning, Writing
+from replaygate.cli.presenting import reader_may_leave
 from replaygate.cli.terminal.page import Page
 from replaygate.core.errors import Notice
 from replaygate.core.findings import Verdict
@@ -35,7 +36,8 @@ def overview() -> int:
             call.clear()
         ways = Ways(job)
         ways.conclude()
-        _draw(Page(sys.stdout), job, ways)
+        with reader_may_leave():
+            _draw(Page(sys.stdout), job, ways)
     return Exit.OK
 
 

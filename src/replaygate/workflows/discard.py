@@ -48,8 +48,8 @@ def _execute(assessment: Assessment, reason: str | None) -> None:
         job.begin(reason, ask=job.results.any("replay"))
         assessment.close_claims()
         with holding(assessment) as held:
-            reached = done = 0
-            while batch := list(job.results.with_action("replay", reached, BATCH)):
+            size, reached, done = assessment.spool.batch_size(BATCH), 0, 0
+            while batch := list(job.results.with_action("replay", reached, size)):
                 _remove(assessment, held, batch, reason)
                 reached = batch[-1].number
                 job.operator.progress("Discarding", done := done + len(batch))

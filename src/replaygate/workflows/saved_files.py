@@ -88,7 +88,7 @@ class SavedFiles:
         claims: dict[tuple[str, str], list[Claim]] = {}
         for each in self._excerpt.claims:
             claims.setdefault((each.claim.message_id, each.claim.digest), []).append(each.claim)
-        for batch in batches(self._copies(), CHUNK):
+        for batch in batches(self._copies(), self._spool.batch_size(CHUNK)):
             wanted = {each.id for each in self._spool.customers([copy.payer for copy, _ in batch])}
             batch = [
                 (copy, reported)

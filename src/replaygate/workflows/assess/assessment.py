@@ -10,7 +10,7 @@ from replaygate.config.table import seconds
 from replaygate.core.actions import Conditions, Policy, republish
 from replaygate.core.claims import ClaimState
 from replaygate.core.copies import Place
-from replaygate.core.errors import IncompleteScan, Notice, Unsupported, UsageError
+from replaygate.core.errors import IncompleteScan, Notice, Refusal, Unsupported, UsageError
 from replaygate.core.findings import Bill
 from replaygate.core.periods import SKEW
 from replaygate.core.times import utc
@@ -285,6 +285,16 @@ class Assessment:
                 "having no protection until it writes a record under a stable key."
             )
             self.job.note(Notice("declaration-disbelieved", detail, "replaygate doctor"))
+
+
+def too_slow_to_write() -> Refusal:
+    return Refusal(
+        "evidence-too-old",
+        f"Reading the evidence for one batch keeps taking over {EVIDENCE_LIFETIME} seconds, after "
+        "which it authorises no write. Raise [stripe] max_rps, or add the indexes that doctor "
+        "asks for.",
+        "replaygate doctor",
+    )
 
 
 def _useful_for(cost: float) -> float:

@@ -53,6 +53,7 @@ _FIND_CLASHES = """
             max(payer) FILTER (WHERE removal <> 'written-off') AS highest
         FROM copies WHERE {} AND +payer > '' GROUP BY bill HAVING min(payer) < max(payer)
     ) USING (bill) WHERE payer <> lowest OR payer <> highest"""
+_BATCH_BYTES = 16 << 20
 _MESSAGE = msgspec.msgpack.Decoder(Message).decode
 _COPY = msgspec.msgpack.Decoder(Copy).decode
 _OBJECT = msgspec.msgpack.Decoder(StripeObject).decode
@@ -93,6 +94,7 @@ class Spool:
         self._payments = Inbox(self._database, "payments", "id")
         self._sightings = Inbox(self._database, "sightings", "customer")
         self._count = self._clashes_known_until = 0
+        self._largest = 1
 
     def close(self) -> None:
         self._database.close()
@@ -100,10 +102,9 @@ class Spool:
     def add(self, batch: Sequence[Spooled], scan: int = 0) -> None:
         numbered = list(enumerate(batch, self._count + 1))
         self._count += len(batch)
-        self._database.executemany(
-            "INSERT INTO messages VALUES (?, ?)",
-            [(number, pack(each.message)) for number, each in numbered if each.message],
-        )
+        messages = [(number, pack(each.message)) for number, each in numbered if each.message]
+        self._largest = max([self._largest, *(len(packed) for _, packed in messages)])
+        self._database.executemany("INSERT INTO messages VALUES (?, ?)", messages)
         self._database.executemany(
             "INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
             [
@@ -154,6 +155,10 @@ class Spool:
         """In source order."""
         query = f"SELECT message FROM messages WHERE number {AMONG} ORDER BY number"
         return [_MESSAGE(message) for (message,) in self._run(query, (listed(numbers),))]
+
+    def batch_size(self, most: int) -> int:
+        """How many messages to hold at once: fewer than `most` if any is very large."""
+        return max(1, min(most, _BATCH_BYTES // self._largest))
 
     def copies(self, *places: Place) -> Iterator[Copy]:
         """In source order."""

@@ -12,7 +12,6 @@ from replaygate.workflows.results import Result
 from replaygate.workflows.scratch import batches
 
 BATCH = 250
-"""The most that one crash can leave in doubt."""
 
 Taken = list[tuple[Result, Message]]
 
@@ -30,16 +29,18 @@ class Holding:
         if self._holder is None:
             return pairs
         queued = self._queued(messages)
-        if gone := {m.id for m in queued} - {m.id for m in self._holder.take(queued)}:
-            self._job.results.overrule((r.number for r, m in pairs if m.id in gone), skip("gone"))
+        if not (gone := {m.id for m in queued} - {m.id for m in self._holder.take(queued)}):
+            return pairs
+        self._job.results.overrule((r.number for r, m in pairs if m.id in gone), skip("gone"))
         return [pair for pair in pairs if pair[1].id not in gone]
 
     def settle(self, messages: Sequence[Message]) -> None:
         if self._holder and (queued := self._queued(messages)):
             self._holder.settle(queued)
 
-    def _queued(self, messages: Sequence[Message]) -> list[Message]:
-        return [message for message in messages if message.id not in self._job.kept_by_journal]
+    def _queued(self, messages: Sequence[Message]) -> Sequence[Message]:
+        kept = self._job.kept_by_journal
+        return [message for message in messages if message.id not in kept] if kept else messages
 
 
 @contextmanager
@@ -49,6 +50,6 @@ def holding(assessment: Assessment) -> Iterator[Holding]:
         yield Holding(assessment, None)
         return
     with assessment.job.broker.holder() as holder:
-        for numbers in batches(finished_letters(assessment), BATCH):
+        for numbers in batches(finished_letters(assessment), assessment.spool.batch_size(BATCH)):
             holder.settle(holder.take(assessment.spool.messages(numbers)))
         yield Holding(assessment, holder)

@@ -53,9 +53,8 @@ def left_unsettled(job: Job) -> bool:
 
 def report_unlisted_doubts(job: Job) -> None:
     """A claim can outlive its message's place in the queue, and must not go unseen with it."""
-    if next(job.results.with_reason("claim-in-doubt"), None):
+    if not (doubts := _doubts(job)) or next(job.results.with_reason("claim-in-doubt"), None):
         return
-    doubts = _doubts(job)
     if count := len(doubts) - _sent_after_all(job, doubts):
         detail = f"Claims in doubt, for messages that are not listed here: {count:,}."
         job.report.refusals.append(Notice("claim-in-doubt", detail, "replaygate journal resolve"))

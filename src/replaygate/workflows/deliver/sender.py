@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 
 from replaygate.core.actions import republish
-from replaygate.core.errors import Refusal, ServiceError
+from replaygate.core.errors import ServiceError
 from replaygate.journal.protocols import Run
-from replaygate.workflows.assess.assessment import EVIDENCE_LIFETIME, Assessment
+from replaygate.workflows.assess.assessment import EVIDENCE_LIFETIME, Assessment, too_slow_to_write
 from replaygate.workflows.deliver.dispatch import Dispatcher
 from replaygate.workflows.deliver.holding import BATCH, Holding
 from replaygate.workflows.results import Result
 
 _JUDGED_AHEAD = 5000
+_LONG_RUN = 5000
 _STALE_BATCHES = 3
 _REJECTED_IN_A_ROW = 10
 """One message that the broker will never take must not hold up those behind it."""
@@ -34,9 +35,8 @@ class Sender:
         """Sends up to `count` more, and returns how many went."""
         dispatcher = self._dispatcher
         before, stale = dispatcher.stored, 0
-        size = min(BATCH, max(1, int(self._rate / 4))) if self._rate else BATCH
         while (left := count - (dispatcher.stored - before)) > 0:
-            if not (batch := self._upcoming(int(min(size, left)))):
+            if not (batch := self._upcoming(int(min(self._batch_size(), left)))):
                 break
             if (early := self._next_send_at - self._job.clock.time()) > 0:
                 self._job.clock.sleep(early)
@@ -46,13 +46,7 @@ class Sender:
                 batch = [each for each in batch if each.number <= self._judged_until]
             stale = 0 if self._send_batch(batch) else stale + 1
             if stale > _STALE_BATCHES:
-                raise Refusal(
-                    "evidence-too-old",
-                    f"Reading the evidence for one batch keeps taking over {EVIDENCE_LIFETIME} "
-                    "seconds, after which it authorises no write. Raise [stripe] max_rps, or add "
-                    "the indexes that doctor asks for.",
-                    "replaygate doctor",
-                )
+                raise too_slow_to_write()
             if self._rejected_in_a_row >= _REJECTED_IN_A_ROW:
                 self.require_none_rejected()
         return dispatcher.stored - before
@@ -65,6 +59,13 @@ class Sender:
                 f"{self._dispatcher.first_rejection}. Those messages stay where they were.",
                 self._job.origin.look(),
             )
+
+    def _batch_size(self) -> int:
+        """The most that one crash can leave in doubt."""
+        size = BATCH if self._dispatcher.stored < _LONG_RUN else 2 * BATCH
+        if self._rate:
+            size = min(size, int(self._rate / 4))
+        return self._assessment.spool.batch_size(size)
 
     def _ahead(self) -> float:
         return min(_JUDGED_AHEAD, self._rate * 30) if self._rate else _JUDGED_AHEAD

@@ -11,7 +11,6 @@ from replaygate.report.json_report import Plan
 from replaygate.workflows import sources
 from replaygate.workflows.assess.assessment import Assessment
 from replaygate.workflows.assess.intake import EVERYTHING
-from replaygate.workflows.deliver.holding import BATCH
 from replaygate.workflows.discard import removal
 from replaygate.workflows.job import Job
 from replaygate.workflows.move.engine import (
@@ -23,6 +22,7 @@ from replaygate.workflows.origin import Origin
 from replaygate.workflows.results import Result
 from replaygate.workflows.scratch import batches
 
+_BATCH = 1000
 _VERIFY_SECONDS = 60
 _PARK = Decision("replay", "park")
 _RESTART = Notice(
@@ -63,10 +63,11 @@ def park(job: Job, *, everything: bool = False, plan: Plan | None = None) -> Ass
 def _choose(assessment: Assessment, broker: Parking, everything: bool) -> None:
     job, spool = assessment.job, assessment.spool
     unsafe = [n for n, entry in job.results.entries() if everything or entry.action == "refuse"]
-    messages = (message for page in batches(unsafe, BATCH) for message in spool.messages(page))
+    size = spool.batch_size(_BATCH)
+    messages = (message for page in batches(unsafe, size) for message in spool.messages(page))
     chosen: list[int] = []
     selected = assessment.intake.selected
-    for batch in batches(broker.parking_range(messages), BATCH * 4):
+    for batch in batches(broker.parking_range(messages), size):
         # Some brokers would bring acknowledged messages back, so those are parked too.
         known = spool.numbers([message.id for message in batch])
         extra = [(message, Place.REWOUND) for message in batch if message.id not in known]
@@ -121,8 +122,8 @@ def _verify(assessment: Assessment) -> None:
 
 
 def _chosen(assessment: Assessment) -> Iterator[tuple[list[Result], list[Message]]]:
-    count = 0
-    for batch in batches(assessment.job.results.with_action("replay"), BATCH * 4):
+    count, size = 0, assessment.spool.batch_size(_BATCH)
+    for batch in batches(assessment.job.results.with_action("replay"), size):
         assessment.job.operator.progress("Parking", count := count + len(batch))
         yield batch, assessment.spool.messages(result.number for result in batch)
 

@@ -17,8 +17,11 @@ def repair(job: Job, what: str, selection: Selection, bounds: Bounds) -> Assessm
     sources.read(assessment)
     planner = Planner(assessment, bounds, refunding=what == "refunds")
     tasks = planner.tasks()
+    rows = f"replaygate repair records {job.origin.flags()} --save-plan records-plan.json"
     if not (lines := [line for task in tasks for line in task.lines]):
-        if job.origin.source == "dlq" and not job.results.any("refuse"):
+        if planner.rows_left and not job.results.any("refuse"):
+            job.report.next = rows
+        elif job.origin.source == "dlq" and not job.results.any("refuse"):
             job.report.next = job.origin.look()
         return assessment
     if job.config.live:
@@ -26,8 +29,8 @@ def repair(job: Job, what: str, selection: Selection, bounds: Bounds) -> Assessm
     if job.execute:
         mender = Mender(assessment, planner)
         mender.carry_out(tasks)
-        rows = f"replaygate repair records {job.origin.flags()} --save-plan records-plan.json"
-        job.report.next = rows if mender.refunded_a_recorded_charge else job.origin.look()
+        rows_left = planner.rows_left or mender.refunded_a_recorded_charge
+        job.report.next = rows if rows_left else job.origin.look()
     elif job.plan_path is None and any(line.needs_plan for line in lines):
         job.report.next = job.again("--save-plan", f"{what}-plan.json")
     else:

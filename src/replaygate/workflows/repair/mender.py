@@ -11,9 +11,8 @@ from replaygate.core.findings import Bill
 from replaygate.core.repairs import Mend
 from replaygate.report.json_report import gist
 from replaygate.report.model import Repair
-from replaygate.workflows.assess.assessment import Assessment
-from replaygate.workflows.repair.planner import Planner, Task, line_of
-from replaygate.workflows.scratch import batches
+from replaygate.workflows.assess.assessment import EVIDENCE_LIFETIME, Assessment, too_slow_to_write
+from replaygate.workflows.repair.planner import DUPLICATE_OF, Planner, Task, line_of
 
 _REFUNDED_TOGETHER = 20
 _WRITTEN_TOGETHER = 200
@@ -31,21 +30,30 @@ class Mender:
         size = _REFUNDED_TOGETHER if self._planner.refunding else _WRITTEN_TOGETHER
         try:
             self._job.begin()
-            for batch in batches(tasks, size):
-                self._batch(batch)
+            done = 0
+            while batch := tasks[done : done + size]:
+                done += (finished := self._batch(batch))
+                if finished < len(batch):
+                    if size == 1:
+                        raise too_slow_to_write()
+                    size = max(1, size // 4)
         finally:
             self._job.results.overrule_unsent(skip("not-reached"))
 
-    def _batch(self, tasks: Sequence[Task]) -> None:
+    def _batch(self, tasks: Sequence[Task]) -> int:
+        """How many of the tasks were dealt with before the evidence grew too old."""
         bills = self._judged_afresh(tasks)
         for index, task in enumerate(tasks):
-            for line in task.lines:
+            for line in (line for line in task.lines if line.status == "planned"):
                 if self._assessment.due_for_refresh():
                     bills = self._judged_afresh(tasks[index:])
                 if self._planner.refunding:
                     self._read_again([line])
                     bills |= {bill.name: bill for bill in self._assessment.bills([task.payer])}
+                if self._assessment.age() > EVIDENCE_LIFETIME:
+                    return index
                 self._make(task, line, bills.get(task.name))
+        return len(tasks)
 
     def _judged_afresh(self, tasks: Sequence[Task]) -> dict[str, Bill]:
         assessment = self._assessment
@@ -100,7 +108,7 @@ class Mender:
         job, line = self._job, line_of(bill, mend)
         charge, kept = line.payment or "", line.kept or ""
         # Linked first, so that once refunded it is never taken for another bill's payment.
-        job.record([job.act("link", charge, bill.name, line.key, f"a duplicate of {kept}")])
+        job.record([job.act("link", charge, bill.name, line.key, DUPLICATE_OF + kept)])
         refund = job.refunder.refund(charge, kept, f"replaygate-refund-{charge}-{job.report.run}")
         detail = f"{refund.id or 'no refund'} {refund.status}"
         job.record([job.act("refund", charge, bill.name, line.key, f"kept {kept}", detail=detail)])

@@ -16,6 +16,9 @@ from replaygate.workflows.assess.entries import entry_of
 from replaygate.workflows.bounds import Allowance, Bounds, overruled
 from replaygate.workflows.results import Result
 
+DUPLICATE_OF = "a duplicate of "
+"""Begins the reason of the link that is journalled before each refund."""
+
 
 @dataclass
 class Task:
@@ -31,6 +34,8 @@ class Planner:
     def __init__(self, assessment: Assessment, bounds: Bounds, *, refunding: bool) -> None:
         self._assessment, self._job, self._bounds = assessment, assessment.job, bounds
         self.refunding = refunding
+        self.rows_left = False
+        """Whether an earlier run has refunded a charge that a row still names."""
         self._allowance = Allowance(bounds)
         self._lines: list[Repair] = []
         self._payments: set[str] = set()
@@ -46,6 +51,7 @@ class Planner:
         columns, conditions = list(self._job.config.message.identity), self._assessment.conditions()
         verdicts = self._assessment.selection.verdicts
         for bill in self._assessment.bills():
+            self.rows_left |= self.refunding and bool(self._rows_of_extras(bill))
             if not verdicts or bill.verdict in verdicts:
                 copies = [copy for copy in bill.copies if copy.selected]
                 decision, lines = self._decide(bill, conditions)
@@ -71,7 +77,9 @@ class Planner:
 
     @cached_property
     def _refunded(self) -> set[str]:
-        return {act.subject for act in self._job.journal.acts(Filter(kinds=["refund"]))}
+        """By the link, since a run can die between a refund and its entry."""
+        links = self._job.journal.acts(Filter(kinds=["link"]))
+        return {act.subject for act in links if act.reason.startswith(DUPLICATE_OF)}
 
     def _decide(self, bill: Bill, conditions: Conditions) -> tuple[Decision, list[Repair]]:
         mends = self.mends(bill)
