@@ -44,6 +44,13 @@ def test_it_fits_a_screen_and_a_half_and_leaves_nothing_behind(run, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["demo", "demo sub_1003"])
+def test_its_reader_may_leave_early(command, tmp_path):
+    process = commands.start(command, tmp_path, {})
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+@pytest.mark.parametrize("command", ["demo", "demo sub_1003"])
 def test_it_gives_a_terminal_its_cursor_back(command, tmp_path):
     ours, theirs = pty.openpty()
     process = commands.start(command, tmp_path, {"TERM": "xterm"}, stderr=theirs)

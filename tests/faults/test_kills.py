@@ -9,6 +9,8 @@ from tests.faults.striking import claims, dead, delivered, killed, owed, struck,
 
 REINGEST = "dlq reingest --canary 0"
 REINGEST_WRITES = ["begin 1", "add_claims 1", "publish 1", "set_state 1", "settle 1", "update 1"]
+REPLAY = "replay --since '1h ago' --canary 0"
+REPLAY_WRITES = [write for write in REINGEST_WRITES if write != "settle 1"]
 PARK_WRITES = ["begin 1", "update 1", "park 1", "add_acts 1", "advance 1", "update 2"]
 RESET_WRITES = ["begin 1", "update 1", "apply 1", "update 2"]
 REFUND_WRITES = [
@@ -105,20 +107,36 @@ def test_discard(either_shape, step):
     assert pipeline.run("check kept.jsonl").verdicts == {"billed": 3}
 
 
-@pytest.mark.parametrize("step", steps(PARK_WRITES, "park 1"))
-def test_park(kafka, step):
-    kafka.publish(bills := kafka.bills(6))
-    for bill in bills[2:]:
-        kafka.bill(bill)
-    strike(kafka, "backlog park", step, PARK_WRITES)
+@pytest.mark.parametrize("step", steps(REPLAY_WRITES, "publish 1"))
+def test_replay(kafka, step):
+    kafka.publish(bills := kafka.bills(4))
+    kafka.stage.consume(lambda _: None)
+    strike(kafka, REPLAY, step, REPLAY_WRITES)
 
-    assert kafka.run("backlog park --execute").code == 0
+    carry_on(kafka, f"{REPLAY} --execute")
+    kafka.run(f"{REPLAY} --execute")
+    kafka.consumer.drain()
 
-    assert waiting(kafka) + dead(kafka) == Counter(bills)
-    assert kafka.run("backlog check").code == 0
-    carry_on(kafka, "dlq inspect")
+    assert delivered(kafka) == Counter(bills)
     kafka.assert_billed_once(bills)
-    assert not dead(kafka)
+
+
+@pytest.mark.parametrize("step", steps(PARK_WRITES, "park 1"))
+@pytest.mark.parametrize("broker", ["kafka", "pulsar", "pubsub"])
+def test_park(pipeline_on, broker, step):
+    pipeline = pipeline_on(broker)
+    pipeline.publish(bills := pipeline.bills(6))
+    for bill in bills[2:]:
+        pipeline.bill(bill)
+    strike(pipeline, "backlog park", step, PARK_WRITES)
+
+    assert pipeline.run("backlog park --execute").code == 0
+
+    assert waiting(pipeline) + dead(pipeline) == Counter(bills)
+    assert pipeline.run("backlog check").code == 0
+    carry_on(pipeline, "dlq inspect")
+    pipeline.assert_billed_once(bills)
+    assert not dead(pipeline)
 
 
 @pytest.mark.parametrize("step", steps(RESET_WRITES))
@@ -140,6 +158,44 @@ def test_reset(kafka, step):
     kafka.follow(again.next)
     kafka.consumer.drain()
     kafka.assert_billed_once(billed + lost)
+
+
+@pytest.mark.parametrize("step", steps(RESET_WRITES))
+@pytest.mark.parametrize("broker", ["kafka", "pulsar", "pubsub"])
+def test_a_rewind_and_its_restore(pipeline_on, broker, step):
+    pipeline, group = pipeline_on(broker), "offsets" if broker == "kafka" else "cursor"
+    pipeline.fix_consumer()
+    pipeline.publish(billed := pipeline.bills(3))
+    pipeline.consumer.drain()
+    pipeline.publish(unpaid := pipeline.bills(1))
+    rewind = f"{group} reset --to-datetime '10m ago'"
+    strike(pipeline, rewind, step, RESET_WRITES)
+
+    assert pipeline.run(f"{rewind} --execute").code == 0
+    assert waiting(pipeline) == Counter(billed + unpaid)
+
+    runs = pipeline.run("journal show").report["journal"]["runs"]
+    restore = f"{group} restore {next(run['id'] for run in runs if run['positions'])}"
+    (pipeline.folder / "steps").unlink()
+    strike(pipeline, restore, step, RESET_WRITES)
+
+    assert pipeline.run(f"{restore} --execute").code == 0
+    assert waiting(pipeline) == Counter(unpaid)
+    pipeline.consumer.drain()
+    pipeline.assert_billed_once(billed + unpaid)
+
+
+@pytest.mark.parametrize("step", ["after refund 1", "after add_acts 2"])
+def test_a_refund_of_a_recorded_duplicate_still_leads_to_its_row(outbox, step):
+    [bill] = owed(outbox, 1)
+    outbox.record(bill, outbox.charge(bill, created=time.time() - 30))
+    outbox.bill(bill)
+    killed(outbox, "repair refunds --from dlq", step)
+
+    outbox.follow("repair refunds --from dlq --execute")
+
+    outbox.assert_billed_once([bill])
+    assert not dead(outbox)
 
 
 @pytest.mark.parametrize("step", steps(REFUND_WRITES))

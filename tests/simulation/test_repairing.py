@@ -1,5 +1,7 @@
 """Each rule of repairing and discarding, shown by the one history that needs it."""
 
+from dataclasses import replace
+
 import pytest
 
 from replaygate.core.times import DAY, HOUR
@@ -69,6 +71,31 @@ def test_a_run_that_lost_its_lock_repairs_nothing():
     plan = scene.operator.repair("refunds", execute=False).plan()
     operator = scene.at("by_id", "after", lambda process: process.lose_lock())
     assert operator.repair("refunds", plan=plan).failure == "lock-lost"
+    assert states(debt) == ["paid", "paid"]
+
+
+def test_a_paused_repair_is_judged_again():
+    scene, debt = charged_twice()
+    plan = scene.operator.repair("refunds", execute=False).plan()
+
+    def the_kept_charge_is_refunded(_):
+        account.become(scene.world, debt.payments[0], "refunded")
+        scene.world.wait(HOUR)
+
+    scene.at("by_id", "after", the_kept_charge_is_refunded).repair("refunds", plan=plan)
+    assert states(debt) == ["refunded", "paid"]
+
+
+def test_nothing_is_repaired_while_reading_takes_too_long():
+    scene, debt = charged_twice()
+    plan = scene.operator.repair("refunds", execute=False).plan()
+
+    def slow(_, *now):
+        if now == ("by_id", "after"):
+            scene.world.wait(61)
+
+    operator = replace(scene.operator, weather=slow)
+    assert operator.repair("refunds", plan=plan).failure == "evidence-too-old"
     assert states(debt) == ["paid", "paid"]
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.faults.striking import claims, dead, has_journal, owed, paused, struck, waiting
+from tests.faults.striking import claims, dead, has_journal, killed, owed, paused, struck, waiting
 from tests.rig.kafka.stage import KafkaStage
 from tests.rig.servers import wait_until
 from tests.rig.stage import Letter
@@ -157,6 +157,24 @@ def test_evidence_that_is_always_too_old_authorises_nothing(outbox):
     ran = struck(outbox, "dlq reingest --canary 0", *slow)
 
     assert (ran.code, ran.refusals, waiting(outbox)) == (3, ["evidence-too-old"], {})
+
+
+def test_large_messages_go_in_smaller_batches(outbox):
+    bills = outbox.bills(9)
+    bodies = [json.dumps(bill.payload | {"lines": "x" * 4_000_000}).encode() for bill in bills]
+    outbox.stage.dead_letter([Letter(body) for body in bodies])
+
+    killed(outbox, "dlq reingest --canary 0", "after add_claims 2")
+
+    assert claims(outbox) == {"sent": 4, "in-doubt": 4}
+
+
+def test_a_long_run_leaves_at_most_500_in_doubt(kafka):
+    owed(kafka, 6100)
+
+    killed(kafka, "dlq reingest --canary 0", "after add_claims 22")
+
+    assert claims(kafka) == {"sent": 5500, "in-doubt": 500}
 
 
 def test_a_plan_bounds_the_run_and_is_judged_afresh(outbox):
