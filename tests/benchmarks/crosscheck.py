@@ -3,10 +3,11 @@
 from replaygate.core.times import DAY, utc
 from tests.benchmarks.figures import Figure, ratio
 from tests.benchmarks.incident import Incident
-from tests.benchmarks.timing import in_turns, replaygate, script
+from tests.benchmarks.timing import in_turns, median, replaygate, script
 
 LATENCY = 0.3
 MAX_RPS = 25
+ROUNDS = 3
 LOOKBACK = 35 * DAY
 
 
@@ -15,7 +16,7 @@ def charges(rig):
     with rig.pipeline("kafka") as pipeline:
         incident = _slow_account(pipeline, rig.size(40_000))
         incident.dead_letter()
-        ran = inspected(pipeline, incident.verdicts())
+        ran = _median_inspection(pipeline, incident)
         yield from _against_floor(pipeline, ran, incident.charges)
         window = {"since": incident.published - LOOKBACK}
         paged = script(pipeline, "sdk_script", pipeline.stripe.config | window)
@@ -38,9 +39,8 @@ def burst(rig):
     with rig.pipeline("kafka") as pipeline:
         incident = _slow_account(pipeline, rig.size(40_000), burst=True)
         incident.dead_letter()
-        yield from _against_floor(
-            pipeline, inspected(pipeline, incident.verdicts()), incident.charges
-        )
+        ran = _median_inspection(pipeline, incident)
+        yield from _against_floor(pipeline, ran, incident.charges)
 
 
 def few(rig):
@@ -72,11 +72,11 @@ def audit(rig):
 def million(rig):
     """1,000,000 dead letters on Kafka and 1,500,000 charges, Stripe unthrottled"""
     runs = []
-    for bills in (100_000, 1_000_000):
+    for bills, rounds in ((100_000, ROUNDS), (1_000_000, 1)):
         with rig.pipeline("kafka") as pipeline:
             incident = Incident(pipeline, rig.size(bills))
             incident.dead_letter()
-            runs.append(inspected(pipeline, incident.verdicts()))
+            runs.append(_median_inspection(pipeline, incident, rounds))
     tenth, whole = runs
     detail = f"{tenth.megabytes:.0f} MB for 100,000"
     yield Figure("peak memory", round(whole.megabytes), " MB", detail, most=300)
@@ -95,7 +95,11 @@ def inspected(pipeline, verdicts):
     return ran
 
 
+def _median_inspection(pipeline, incident, rounds=ROUNDS):
+    return median([inspected(pipeline, incident.verdicts()) for _ in range(rounds)])
+
+
 def _against_floor(pipeline, ran, objects):
     yield ratio("time against the floor", ran.seconds, objects / 100 / MAX_RPS, most=1.4)
-    detail = f"{len(pipeline.stripe.requests):,} requests in all, {ran.cpu:.1f} s of CPU"
+    detail = f"{ran.summary['stripe_requests']:,} requests, {ran.cpu:.1f} s of CPU"
     yield Figure("requests in the busiest second", pipeline.stripe.peak_rate(), "", detail, MAX_RPS)

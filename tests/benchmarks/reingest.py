@@ -7,8 +7,6 @@ from tests.benchmarks.figures import ratio
 from tests.benchmarks.incident import OWED, Incident
 from tests.benchmarks.timing import in_turns, replaygate, script, timed
 
-ROUNDS = 3
-
 
 def kcat(rig):
     """Re-ingest of 40,000 on Kafka, canary off, check excluded"""
@@ -20,7 +18,7 @@ def kcat(rig):
         return timed(["sh", "-c", f"{read} | {write}"], pipeline.folder)
 
     size = rig.size(40_000)
-    ours, piped = _moved(rig, "kafka", size, _after_check, pipe)
+    ours, piped = _moved(rig, "kafka", size, _after_check, pipe, rounds=7)
     yield ratio("time against a kcat pipe", ours.seconds, piped.seconds, most=3)
 
 
@@ -42,8 +40,8 @@ def _database(pipeline):
     return {"dsn": pipeline.database.dsn}
 
 
-def _moved(rig, broker, size, *moves):
-    return in_turns(ROUNDS, *(partial(_moved_once, rig, broker, size, move) for move in moves))
+def _moved(rig, broker, size, *moves, rounds=3):
+    return in_turns(rounds, *(partial(_moved_once, rig, broker, size, move) for move in moves))
 
 
 def _moved_once(rig, broker, size, move):

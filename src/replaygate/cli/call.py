@@ -19,6 +19,8 @@ from replaygate.report.exits import Exit, exit_code
 from replaygate.report.json_report import Plan
 from replaygate.report.model import Report, Summary
 from replaygate.workflows.job import Job
+from replaygate.workflows.results import Results
+from replaygate.workflows.scratch import out_of_room
 
 if TYPE_CHECKING:
     from replaygate.workflows.assess.assessment import Assessment
@@ -74,7 +76,11 @@ class Call(Console):
         if job := self._opened:
             stopped = self.report.error or next(iter(self.report.refusals), None)
             job.finish(stopped.reason if stopped else "done")
-        presenter.conclude()
+        try:
+            presenter.conclude()
+        except Exception as error:
+            failure = self._fail(error)
+            presenter.conclude()
         self.clear()
         presenter.write_files(self.outputs, self.planning.save_plan, self.csv)
         if failure is None and self.report.error:
@@ -124,9 +130,22 @@ class Call(Console):
             self.report.error = Notice("interrupted", f"Interrupted. {done}", again)
             return Exit.INTERRUPTED
         except Exception as error:
-            self.report.error = _unforeseen(error)
-            return Exit.SERVICE
+            return self._fail(error)
         return None
+
+    def _fail(self, error: Exception) -> Exit:
+        job = self._opened
+        if job and out_of_room(error):
+            job.results = job.keep(Results())
+            detail = (
+                f"Cannot write the run's temporary files ({error}). Make room in /var/tmp, or set "
+                "TMPDIR to a folder that has some. Whatever was done is journalled."
+            )
+            again = job.go_ahead() if job.execute else job.dry_run()
+            self.report.error = Notice("scratch-failed", detail, again)
+        else:
+            self.report.error = _unforeseen(error)
+        return Exit.SERVICE
 
     def _require_sense(self) -> None:
         writing, planning = self.writing, self.planning

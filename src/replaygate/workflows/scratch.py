@@ -54,6 +54,12 @@ class Inbox:
             self._empty = True
 
 
+def out_of_room(error: Exception) -> bool:
+    """With no journal, a write that fails leaves the database corrupt."""
+    failures = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (*failures, sqlite3.SQLITE_CORRUPT)
+
+
 def listed(values: Iterable[str | int]) -> str:
     return msgspec.json.encode(list(values)).decode()
 
