@@ -6,7 +6,7 @@ from functools import cached_property
 
 from replaygate.brokers.message import Message
 from replaygate.brokers.outbox.findings import hazards, unsafe_settings
-from replaygate.brokers.outbox.rows import Rows, ids_of
+from replaygate.brokers.outbox.rows import Rows, ids_of, unchanged
 from replaygate.brokers.protocols import Holder, Receipt, Status
 from replaygate.config.outbox import OutboxConfig
 from replaygate.core.errors import Notice, Refusal, ServiceError, Unsupported
@@ -97,8 +97,8 @@ class Outbox:
         rows = self._rows
         with self._session.transaction() as cursor:
             claimed = [row for row in rows.current(cursor, messages) if row[3] is not None]
-        found = {letter.id: letter for letter in map(rows.stuck, claimed)}
-        return [m for m in messages if m.id in found and _same_content(m, found[m.id])]
+        found = {row[0].encode(): row for row in claimed}
+        return [m for m in messages if m.native in found and unchanged(m, found[m.native])]
 
     def publish(self, claimed: Sequence[tuple[Message, str]]) -> list[Receipt]:
         """Clears each row's claim. A row has no headers, so replaygate's own claim is not kept."""
@@ -173,8 +173,3 @@ class Outbox:
 
     def close(self) -> None:
         self._session.close()
-
-
-def _same_content(scanned: Message, current: Message) -> bool:
-    """What equal digests would show, without the hashing."""
-    return scanned.body == current.body and scanned.published_at == current.published_at

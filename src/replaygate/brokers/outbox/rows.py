@@ -13,7 +13,7 @@ from replaygate.config.outbox import OutboxConfig
 from replaygate.config.table import seconds
 from replaygate.core.errors import UsageError
 from replaygate.postgres.relation import TIMESTAMPS, Column, describe
-from replaygate.postgres.session import Cursor, Row, streamed
+from replaygate.postgres.session import Cursor, Row, streamed, text_array
 
 ID_FIELD = "outboxId"
 
@@ -77,7 +77,8 @@ class Rows:
         return f"{self.unprocessed} AND t.{self.id.sql} = ANY($1::{self.id.base}[])"
 
     def current(self, cursor: Cursor, messages: Sequence[Message]) -> list[Row]:
-        return cursor.execute(f"{self._select} WHERE {self.among()}", [ids_of(messages)]).fetchall()
+        query = f"{self._select} WHERE {self.among()}"
+        return cursor.execute(query, [text_array(ids_of(messages))]).fetchall()
 
     def change_unmoved(self, cursor: Cursor, change: str, letters: Sequence[Message]) -> set[str]:
         """Updates the dead letters that have the claim they were scanned with; gives their ids.
@@ -90,7 +91,7 @@ class Rows:
             WHERE t.{self.id.sql} = scanned.id AND {_epoch(self.claim)} = scanned.claim
             AND {self.unprocessed} RETURNING t.{self.id.sql}::text"""
         claims = ",".join(letter.id.rpartition("@")[2] for letter in letters)
-        changed = cursor.execute(query, [ids_of(letters), f"{{{claims}}}"]).fetchall()
+        changed = cursor.execute(query, [text_array(ids_of(letters)), f"{{{claims}}}"]).fetchall()
         return {id for (id,) in changed}
 
     def waiting(self, row: Row) -> Message:
@@ -112,6 +113,13 @@ class Rows:
         message.id = f"{message.id}@{claimed:.6f}"
         message.stored_at = message.dead_lettered_at = _finite(claimed + self.stuck_after)
         return message
+
+
+def unchanged(letter: Message, row: Row) -> bool:
+    """Whether the row is still stuck as it was when `letter` was made of it."""
+    id, body, created, claimed = row
+    content = _with_id(body, id), _finite(created)
+    return letter.id.endswith(f"@{claimed:.6f}") and (letter.body, letter.published_at) == content
 
 
 def ids_of(messages: Sequence[Message]) -> list[str]:

@@ -1,6 +1,7 @@
 """Both connections to a cluster, and the one way in which entries are read from it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import _pulsar
@@ -36,13 +37,9 @@ class Cluster:
         self._web.close()
 
     def _read_span(self, log: Log, first: Position, last: Position) -> Iterator[Entry]:
-        position, timeout_ms = ORIGIN, self.client.timeout_ms
+        position = ORIGIN
         with self.client.reader(log.topic, first, log.count((first, last))) as reader:
-            while reader.has_message_available():
-                try:
-                    entry = located(reader.read_next(timeout_ms))
-                except _pulsar.Timeout:
-                    break
+            for entry in map(located, _available(reader, self.client.timeout_ms)):
                 position = entry[0]
                 if position > last:
                     return
@@ -68,6 +65,16 @@ class Cluster:
                     f"Reading {log.topic} stopped before {show(position)}. Run this again; if it "
                     "recurs, check that service_url and admin_url name the same cluster.",
                 )
+
+
+def _available(reader: Any, timeout_ms: int) -> Iterator[Any]:
+    """Asking whether more is to come costs as much as a read, so that is left until one stalls."""
+    with suppress(_pulsar.Timeout):
+        while reader.has_message_available():
+            yield reader.read_next(timeout_ms)
+            with suppress(_pulsar.Timeout):
+                while True:
+                    yield reader.read_next(1)
 
 
 def located(raw: Any) -> Entry:
