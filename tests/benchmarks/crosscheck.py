@@ -72,11 +72,11 @@ def audit(rig):
 def million(rig):
     """1,000,000 dead letters on Kafka and 1,500,000 charges, Stripe unthrottled"""
     runs = []
-    for bills, rounds in ((100_000, ROUNDS), (1_000_000, 1)):
+    for bills in (100_000, 1_000_000):
         with rig.pipeline("kafka") as pipeline:
             incident = Incident(pipeline, rig.size(bills))
             incident.dead_letter()
-            runs.append(_median_inspection(pipeline, incident, rounds))
+            runs.append(inspected(pipeline, incident.verdicts()))
     tenth, whole = runs
     detail = f"{tenth.megabytes:.0f} MB for 100,000"
     yield Figure("peak memory", round(whole.megabytes), " MB", detail, most=300)
@@ -95,8 +95,8 @@ def inspected(pipeline, verdicts):
     return ran
 
 
-def _median_inspection(pipeline, incident, rounds=ROUNDS):
-    return median([inspected(pipeline, incident.verdicts()) for _ in range(rounds)])
+def _median_inspection(pipeline, incident):
+    return median([inspected(pipeline, incident.verdicts()) for _ in range(ROUNDS)])
 
 
 def _against_floor(pipeline, ran, objects):

@@ -216,3 +216,14 @@ def test_hostile_text_stays_text_in_the_row_and_the_command(outbox):
     outbox.charge(bill)
     outbox.follow(outbox.run("dlq inspect").report["messages"][0]["next"])
     outbox.assert_billed_once([bill])
+
+
+@pytest.mark.parametrize(("keys", "link"), [("random", "likely"), ("stable", "proved")])
+def test_many_orphans_are_linked_by_what_a_sample_of_their_keys_shows(outbox, keys, link):
+    for bill in dead(outbox, 150):
+        outbox.charge(bill, bill.key if keys == "stable" else None)
+
+    ran = outbox.run("dlq inspect")
+
+    assert ran.verdicts == {"orphan-charge": 150}
+    assert {each["payments"][0]["link"] for each in ran.report["messages"]} == {link}

@@ -55,7 +55,8 @@ class Slice(Struct, eq=False):
         if not self.reaches(horizon):
             return 0
         seconds = 0 if self.until is None else self.until - max(self.since, horizon)
-        return max(1, self.pages_in_last_second, seconds * self.pages_per_second)
+        read = self.pages_in_last_second
+        return max(1, read / 2, seconds * self.pages_per_second - read)
 
 
 class Sweep:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -30,6 +31,8 @@ EVIDENCE_LIFETIME = 60
 _LONGEST_USE = 30
 _SHORTEST_USE = 1
 _USE_PER_COST = 4
+_MOST_HELD = 20_000
+"""Copies, payments and links that wait for Events in memory, and may need no second judging."""
 
 
 class Assessment:
@@ -188,15 +191,20 @@ class Assessment:
         """Customers for whom a key matters come last, so that Events are read in one pass."""
         conditions, sought = self.conditions(), dict[str, int]()
         waiting: list[str] = []
+        held, room = list[Case](), _MOST_HELD
         for case in self._cases(self.spool.payers() if payers is None else payers):
             if wanted := self._keys.wanted(case, conditions, publishing=publishing):
                 sought |= wanted
                 waiting.append(case.customer.id)
+                if room > 0 and (room := room - case.size()) > 0:
+                    held.append(case.on_its_own())
             else:
                 yield self._with_claims_updated(case)
         if waiting:
-            self._keys.read(sought)
-            yield from map(self._with_claims_updated, self._cases(waiting))
+            if self._keys.read(sought):
+                held.clear()
+            rest = self._cases(waiting[len(held) :])
+            yield from map(self._with_claims_updated, chain(held, rest))
 
     def bills(
         self, payers: Sequence[str] | None = None, *, publishing: bool = False

@@ -36,6 +36,16 @@ class Case:
     unproved: list[Payment]
     mentions: Mentions
 
+    def size(self) -> int:
+        return len(self.payments) + sum(len(bill.copies) + len(bill.links) for bill in self.bills)
+
+    def on_its_own(self) -> "Case":
+        """Without the rows of the customers that it was judged with."""
+        rows = self.mentions.records
+        own = {id: rows[id] for each in self.payments for id in each.ids if id in rows}
+        mentions = Mentions(own, self.mentions.rulings)
+        return Case(self.customer, self.bills, self.payments, self.unproved, mentions)
+
 
 def clues_of(config: Config) -> Clues:
     stripe = config.stripe

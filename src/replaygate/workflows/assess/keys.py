@@ -32,8 +32,8 @@ class Keys:
             if all(use.payment != id for use in payment.keys) and self._due(id, at, conditions.now)
         }
 
-    def read(self, wanted: Mapping[str, int]) -> None:
-        """Events can only add a link. So they are not all read if a sample shows random keys."""
+    def read(self, wanted: Mapping[str, int]) -> bool:
+        """Events can only add a link. False, with the rest unread, if a sample has random keys."""
         job, times = self._job, sorted(set(wanted.values()))
         job.operator.progress("Reading idempotency keys")
         if job.config.consumer.idempotency_key != "stable" and len(wanted) > _FEW:
@@ -41,9 +41,10 @@ class Keys:
             self._spool.add_keys(sample)
             scheme = job.config.stable_key.scheme()
             if not any(scheme.has_shape(use.key) for use in sample):
-                return
+                return False
         self._sought_at |= dict.fromkeys(wanted, job.now())
         self._spool.add_keys(_until_found(job.payments.keys_around(times), set(wanted)))
+        return True
 
     def _due(self, id: str, at: int, now: float) -> bool:
         """An Event can be late, so a young payment's is sought again each time its age doubles."""
