@@ -11,6 +11,7 @@ from replaygate.brokers.protocols import Fate, Target
 from replaygate.core.errors import Refusal, Unsupported, UsageError
 from tests.brokers.pulsar.steps import among, letters, moment, number, numbers, reasons
 from tests.rig.pulsar.front import front
+from tests.rig.servers import wait_until
 
 
 def fates(broker, move):
@@ -101,8 +102,14 @@ def test_a_short_rewind_among_holes_after_a_reload_stays_short(stage, broker):
     stage.publish(letters(range(10, 15)))
     since = moment()
     stage.publish(letters(range(15, 20)))
-    stage.acknowledge(lambda letter: number(letter) not in (16, 18))
-    stage.unload()
+
+    def holes_survive_a_reload():
+        """The broker stores acknowledgements late, so a prompt reload can lose some."""
+        stage.acknowledge(lambda letter: number(letter) not in (16, 18))
+        stage.unload()
+        return numbers(stage.waiting()) == [16, 18]
+
+    wait_until(holes_survive_a_reload, "the acknowledgements")
     move = broker.plan(Target(time=since))
     assert fates(broker, move) == {Fate.REWOUND: [15, 17, 19], Fate.WAITING: [16, 18]}
     apply(broker, move)
