@@ -110,7 +110,7 @@ class Rows:
         """Its id includes the claim's time, so a row that gets stuck again is a new message."""
         message, claimed = self.waiting(row), row[3]
         message.parked_from = message.id
-        message.id = f"{message.id}@{claimed:.6f}"
+        message.id += _claim_suffix(claimed)
         message.stored_at = message.dead_lettered_at = _finite(claimed + self.stuck_after)
         return message
 
@@ -119,11 +119,17 @@ def unchanged(letter: Message, row: Row) -> bool:
     """Whether the row is still stuck as it was when `letter` was made of it."""
     id, body, created, claimed = row
     content = _with_id(body, id), _finite(created)
-    return letter.id.endswith(f"@{claimed:.6f}") and (letter.body, letter.published_at) == content
+    return (
+        letter.id.endswith(_claim_suffix(claimed)) and (letter.body, letter.published_at) == content
+    )
 
 
 def ids_of(messages: Sequence[Message]) -> list[str]:
     return [message.native.decode() for message in messages]
+
+
+def _claim_suffix(claimed: float) -> str:
+    return f"@{claimed:.6f}"
 
 
 def _epoch(time: str) -> str:

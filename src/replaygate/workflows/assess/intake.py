@@ -13,11 +13,10 @@ from replaygate.core.copies import NO_ASK, Copy, Place, Removal
 from replaygate.core.errors import IncompleteScan, Unreadable, Unsupported
 from replaygate.core.periods import window_start
 from replaygate.journal.protocols import REMOVALS, Filter
-from replaygate.workflows.assess.spool import Spool, Spooled
+from replaygate.workflows.assess.spool import BATCH_BYTES, Spool, Spooled
 from replaygate.workflows.job import Job
 
 _BATCH_MESSAGES = 5000
-_BATCH_BYTES = 16 << 20
 _LONGEST_NAME = 500
 """PostgreSQL indexes no value much longer."""
 
@@ -107,7 +106,7 @@ class Intake:
             for each in placed:
                 batch.append(each)
                 size += len(each[0].body or b"")
-                if len(batch) >= _BATCH_MESSAGES or size >= _BATCH_BYTES:
+                if len(batch) >= _BATCH_MESSAGES or size >= BATCH_BYTES:
                     self._job.operator.progress(doing, count := count + len(batch))
                     full, batch, size = batch, [], 0
                     yield full

@@ -13,6 +13,7 @@ from replaygate.workflows.assess.spool import Spool
 from replaygate.workflows.job import Job
 
 _MOST_HELD = 200_000
+"""With more customers to prove, their ids stay on disk and judging waits for the proofs."""
 
 
 class RollCall:

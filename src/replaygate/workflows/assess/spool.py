@@ -15,6 +15,9 @@ from replaygate.core.payments import KeyUse, StripeObject
 from replaygate.evidence.protocols import Page
 from replaygate.workflows.scratch import AMONG, Inbox, batches, listed, pack, scratch_database
 
+BATCH_BYTES = 16 << 20
+"""Of messages that are held in memory at once."""
+
 _SCHEMA = """
 CREATE TABLE messages (number INTEGER PRIMARY KEY, message);
 CREATE TABLE copies (
@@ -53,7 +56,6 @@ _FIND_CLASHES = """
             max(payer) FILTER (WHERE removal <> 'written-off') AS highest
         FROM copies WHERE {} AND +payer > '' GROUP BY bill HAVING min(payer) < max(payer)
     ) USING (bill) WHERE payer <> lowest OR payer <> highest"""
-_BATCH_BYTES = 16 << 20
 _MESSAGE = msgspec.msgpack.Decoder(Message).decode
 _COPY = msgspec.msgpack.Decoder(Copy).decode
 _OBJECT = msgspec.msgpack.Decoder(StripeObject).decode
@@ -158,7 +160,7 @@ class Spool:
 
     def batch_size(self, most: int) -> int:
         """How many messages to hold at once: fewer than `most` if any is very large."""
-        return max(1, min(most, _BATCH_BYTES // self._largest))
+        return max(1, min(most, BATCH_BYTES // self._largest))
 
     def copies(self, *places: Place) -> Iterator[Copy]:
         """In source order."""
